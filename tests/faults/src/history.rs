@@ -106,7 +106,7 @@ pub enum Event {
     /// The dead-letter topic has this message, with its last attempt, at this position. `lapsed`
     /// says that the attempt ended because its lease ran out.
     DeadLettered { reader: Reader, position: u64, message: Seen, lapsed: bool },
-    /// A [`TICK`](crate::TICK) or more has passed since this client's last such event, it has had the
+    /// A [`tick`](crate::tick) or more has passed since this client's last such event, it has had the
     /// lock of [`Topic::Orders`] meanwhile, and it now has a free place on these subscriptions.
     Free { client: u64, at: u64, readers: Vec<Reader> },
     /// This client's process has ended.

@@ -1,21 +1,36 @@
 //! The topics, subscriptions and messages of a fault run.
 
-use std::time::Duration;
+use std::{sync::OnceLock, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-/// Every subscription's lease.
-pub const LEASE: Duration = Duration::from_millis(600);
+/// The [`lease`] unless a run sets another.
+pub const SHORT_LEASE: Duration = Duration::from_millis(600);
 /// The attempts that a message of [`Topic::Orders`] gets, unless it is [unlimited](Mark::unlimited).
 /// Other topics have no limit.
 pub const MAX_ATTEMPTS: u32 = 3;
 /// The lapses and exits in a row that dead-letter a message whatever its limit.
 pub const FATAL_LAPSES: u32 = 6;
-/// The least time between two reports that a client has a free place.
-pub const TICK: Duration = Duration::from_millis(LEASE.as_millis() as u64 / 4);
-/// How many such reports a healthy message may wait through: six leases' worth. A dead holder's
+/// How many [ticks](tick) a healthy message may wait through: six leases' worth. A dead holder's
 /// lease, the grace after an outage, another suspect's run and a round of isolation take one each.
 pub const MOST_TICKS: u32 = 6 * 4;
+
+static LEASE: OnceLock<Duration> = OnceLock::new();
+
+/// Every subscription's lease.
+pub fn lease() -> Duration {
+    *LEASE.get_or_init(|| SHORT_LEASE)
+}
+
+/// Each process of a run calls this before it does anything else.
+pub fn set_lease(lease: Duration) {
+    assert!(LEASE.set(lease).is_ok(), "the lease is already in use");
+}
+
+/// The least time between two reports that a client has a free place.
+pub fn tick() -> Duration {
+    lease() / 4
+}
 
 /// A topic of the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

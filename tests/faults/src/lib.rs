@@ -9,7 +9,7 @@ pub use crate::{
     audit::{Auditor, Breach, Counts, Violation},
     history::{Call, Event, Outcome, PublishKind, Seen, Update},
     layout::{
-        Behaviour, FATAL_LAPSES, FIRING_INTERVAL, Keyed, Kind, LEASE, MAX_ATTEMPTS, MOST_TICKS,
-        Mark, Reader, Route, TICK, Topic,
+        Behaviour, FATAL_LAPSES, FIRING_INTERVAL, Keyed, Kind, MAX_ATTEMPTS, MOST_TICKS, Mark,
+        Reader, Route, SHORT_LEASE, Topic, lease, set_lease, tick,
     },
 };

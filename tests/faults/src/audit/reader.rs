@@ -3,7 +3,7 @@
 use std::{collections::HashMap, ops::Range};
 
 use super::{Checked, Moment, NEVER, dead_letters::DeadLetter, require};
-use crate::{Kind, LEASE, MAX_ATTEMPTS, Outcome, Reader, Seen, Topic};
+use crate::{Kind, MAX_ATTEMPTS, Outcome, Reader, Seen, Topic, lease};
 
 /// What happened to one position, without its replays.
 #[derive(Clone, Copy)]
@@ -167,7 +167,7 @@ impl Deliveries {
             self.pass(first.position() - 1, now.0);
         }
         // The lease began after the call. A tenth is left for the coarseness of the store's clock.
-        let held = now.1..call.1 + LEASE.as_millis() as u64 * 9 / 10;
+        let held = now.1..call.1 + lease().as_millis() as u64 * 9 / 10;
         match kind {
             Kind::Cursor => Ok(()),
             Kind::Log => messages.iter().take(1).try_for_each(|first| self.hold(first, &held)),

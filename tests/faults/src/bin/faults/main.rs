@@ -18,7 +18,7 @@ use std::{env, process::ExitCode, time::Duration};
 use topiclog_test_support::{block_on, child_entry, is_child};
 
 const USAGE: &str = "usage: faults sqlite|postgres|redis|mongodb [--long] [--seed N] [--kills N]
-           [--together 1-4] [--messages N] [--history FILE]
+           [--together 1-4] [--messages N] [--lease MILLISECONDS] [--history FILE]
        faults soak [--minutes N]
        faults flood";
 
@@ -55,6 +55,7 @@ fn start(arguments: &[&str]) -> Option<()> {
                             .filter(|n| (1..=processes::Processes::SLOTS).contains(n))?;
                     }
                     "--messages" => plan.messages = value.parse().ok()?,
+                    "--lease" => plan.lease = Duration::from_millis(value.parse().ok()?),
                     "--history" => plan.history = Some(value.into()),
                     _ => return None,
                 }

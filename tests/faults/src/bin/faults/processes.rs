@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Instant};
 
 use topiclog_test_support::Child;
-use topiclog_tests_faults::{Event, LEASE};
+use topiclog_tests_faults::{Event, lease};
 
 use crate::{
     client::{ClientOptions, KILLED_BY_A_MESSAGE, Phase},
@@ -31,8 +31,8 @@ impl Processes {
     pub const SLOTS: usize = 4;
 
     pub fn start(url: String, journal: PathBuf, seed: u64, batch: usize) -> Self {
-        let options =
-            ClientOptions { journal, seed, batch, client: 0, slot: 0, phase: Phase::Faults };
+        let (lease, phase) = (lease(), Phase::Faults);
+        let options = ClientOptions { journal, seed, batch, lease, client: 0, slot: 0, phase };
         let (journal, deaths) = (Journal::connect(&options.journal, 0), [0; Self::SLOTS]);
         let mut processes = Self { url, options, running: Vec::new(), journal, deaths };
         processes.running = (0..Self::SLOTS).map(|slot| processes.spawn(slot)).collect();
@@ -60,7 +60,7 @@ impl Processes {
     /// Stops a client until its leases have run out.
     pub fn suspend(&mut self, slot: usize) {
         self.running[slot].child.signal("STOP");
-        self.running[slot].suspended_until = Some(Instant::now() + LEASE * 2);
+        self.running[slot].suspended_until = Some(Instant::now() + lease() * 2);
     }
 
     pub fn has_suspended(&self) -> bool {

@@ -11,7 +11,8 @@ use tokio::time::sleep;
 use topiclog::{Backoff, Configure, Filter, MaxAttempts, OnFull, Status, Subscribe};
 use topiclog_test_support::{PATIENCE, retry};
 use topiclog_tests_faults::{
-    Counts, Event, Kind, LEASE, MAX_ATTEMPTS, Mark, PublishKind, Reader, Topic,
+    Counts, Event, Kind, MAX_ATTEMPTS, Mark, PublishKind, Reader, SHORT_LEASE, Topic, lease,
+    set_lease,
 };
 
 use crate::{
@@ -31,6 +32,7 @@ pub struct Plan {
     /// The least number of messages, over which the faults are spread evenly.
     pub messages: u64,
     pub history: Option<PathBuf>,
+    pub lease: Duration,
     /// The largest batch.
     batch: usize,
 }
@@ -38,14 +40,17 @@ pub struct Plan {
 impl Plan {
     pub fn new(store: &str, long: bool) -> Self {
         let (kills, together, messages, batch) = match (store, long) {
-            ("mongodb", true) => (200, 2, 50_000, 200),
+            ("mongodb", true) => (200, 2, 50_000, 1000),
             ("sqlite", true) => (1000, 1, 5_000_000, 1000),
             (_, true) => (1000, 2, 1_000_000, 1000),
             ("sqlite", false) => (10, 1, 1500, 40),
             ("mongodb", false) => (2, 1, 60, 8),
             (_, false) => (4, 1, 300, 12),
         };
-        Self { seed: 1, kills, together, messages, history: None, batch }
+        // Three MongoDB servers keep two cores so busy that a topic's lock takes most of a second to
+        // get. A short lease would run out at nearly every delivery.
+        let lease = if long && store == "mongodb" { 5 * SHORT_LEASE } else { SHORT_LEASE };
+        Self { seed: 1, kills, together, messages, history: None, lease, batch }
     }
 }
 
@@ -57,6 +62,7 @@ enum Fault {
 }
 
 pub async fn run(store: &mut TestStore, plan: &Plan) {
+    set_lease(plan.lease);
     let (started, mut random) = (Instant::now(), fastrand::Rng::with_seed(plan.seed));
     let outages = store.outages().into_iter().map(|(outage, each)| (Fault::Outage(outage), each));
     let shares = [(Fault::Kill, 1), (Fault::Suspend, 10)].into_iter().chain(outages);
@@ -88,7 +94,7 @@ pub async fn run(store: &mut TestStore, plan: &Plan) {
                 slots.into_iter().for_each(|slot| run.processes.kill(slot));
             }
             Fault::Suspend => {
-                excuse(&own, LEASE * 2);
+                excuse(&own, lease() * 2);
                 run.processes.suspend(random.usize(..Processes::SLOTS));
             }
             Fault::Outage(outage) => {
@@ -142,7 +148,7 @@ async fn set_up(own: &Client) {
             _ => MaxAttempts::Unlimited,
         };
         let backoff = Backoff::fixed(Duration::from_millis(5));
-        let request = request.lease(LEASE).max_attempts(limit).backoff(backoff);
+        let request = request.lease(lease()).max_attempts(limit).backoff(backoff);
         let (topic, name) = (own.topic(reader.topic()), format!("{reader:?}"));
         retry(|| topic.subscribe(&name, request)).await;
     }
@@ -216,7 +222,7 @@ impl Run<'_> {
             batches_beside_suspects += u32::from(self.processes.deaths[1] >= suspects_at);
             self.publish(own, || scenarios::healthy(&own.journal)).await;
             self.wait_until(|counts| counts.caught_up).await;
-            self.wait(LEASE / 3).await;
+            self.wait(lease() / 3).await;
         }
         fs::remove_file(&own.dependency_down).unwrap();
     }

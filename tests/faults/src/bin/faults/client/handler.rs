@@ -4,14 +4,16 @@ use std::{future::pending, time::Duration};
 
 use tokio::time::sleep;
 use topiclog::{Failure, Handed};
-use topiclog_tests_faults::{Behaviour, Call, Event, LEASE, Outcome, Reader, Seen};
+use topiclog_tests_faults::{Behaviour, Call, Event, Outcome, Reader, Seen, lease};
 
 use super::{Client, KILLED_BY_A_MESSAGE, pause};
 use crate::journal::now;
 
 /// The timeout of the one subscription on which handlers hang. It is no less than a lease, for which
 /// the auditor takes a delivery to be held.
-pub const TIMEOUT: Duration = LEASE;
+pub fn timeout() -> Duration {
+    lease()
+}
 
 /// How a handler ends, short of killing its process.
 #[derive(Clone, Copy)]
@@ -60,7 +62,7 @@ impl Client {
             return Ending::Exit;
         }
         let is_unavailable = find(Behaviour::Unavailable).is_some_and(|index| {
-            let back_at = deliveries[index].entry().published_at() + LEASE * 2;
+            let back_at = deliveries[index].entry().published_at() + lease() * 2;
             now() < back_at.as_millis() || self.is_dependency_down()
         });
         // A place that these keep to themselves still counts as free, or they could hide a wait.
@@ -71,7 +73,7 @@ impl Client {
             let place = self.places[reader as usize].occupy();
             if has(Behaviour::Hangs) && calls.is_none() {
                 // At the timeout, the consumer must give the place to another handler.
-                sleep(TIMEOUT).await;
+                sleep(timeout()).await;
                 drop(place);
                 return pending().await;
             }

@@ -19,7 +19,7 @@ use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use topiclog::{Broker, ErrorKind, Result, Subscription};
 use topiclog_test_support::{Role, retry};
-use topiclog_tests_faults::{Event, Kind, Reader, Topic};
+use topiclog_tests_faults::{Event, Kind, Reader, Topic, set_lease};
 
 use self::places::Places;
 use crate::journal::Journal;
@@ -52,6 +52,7 @@ pub struct ClientOptions {
     pub journal: PathBuf,
     pub seed: u64,
     pub batch: usize,
+    pub lease: Duration,
     /// Counts the clients that have been started.
     pub client: u64,
     pub slot: usize,
@@ -68,8 +69,9 @@ pub struct Client {
 }
 
 pub async fn run(role: Role) {
-    let ClientOptions { journal, seed, batch, client: number, slot, phase } =
+    let ClientOptions { journal, seed, batch, lease, client: number, slot, phase } =
         serde_json::from_str(&role.argument).unwrap();
+    set_lease(lease);
     let client = Arc::new(Client::open(&role.url, &journal, number, batch).await);
     let mut random = Rng::with_seed(seed << 32 | number);
     for reader in Reader::ALL.into_iter().filter(|reader| *reader as usize % 2 == slot % 2) {

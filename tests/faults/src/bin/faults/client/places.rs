@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use topiclog::Configure;
-use topiclog_tests_faults::{Event, Reader, TICK, Topic};
+use topiclog_tests_faults::{Event, Reader, Topic, tick};
 
 use super::Client;
 use crate::journal::now;
@@ -43,7 +43,7 @@ impl Client {
     pub(super) async fn report_free_places(self: Arc<Self>, client: u64) {
         let orders = self.topic(Topic::Orders);
         loop {
-            tokio::time::sleep(TICK).await;
+            tokio::time::sleep(tick()).await;
             // An empty change takes the topic's lock and writes nothing, so it wakes no consumer.
             if self.answer(orders.configure(Configure::new()).await).await.is_some() {
                 let is_free = |reader: &Reader| self.places[*reader as usize].0.load(Relaxed) > 0;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use fastrand::Rng;
 use topiclog::{Entry, MaxAttempts, Message, MetadataFilter, Result, Subscribe, Subscription};
 use topiclog_test_support::{eventually, retry};
-use topiclog_tests_faults::{Event, LEASE, Route};
+use topiclog_tests_faults::{Event, Route, lease};
 
 use super::{Client, pause};
 
@@ -19,7 +19,7 @@ impl Client {
     }
 
     pub async fn set_up_routes(&self) {
-        let jobs = Subscribe::fanout().lease(LEASE).max_attempts(MaxAttempts::Unlimited);
+        let jobs = Subscribe::fanout().lease(lease()).max_attempts(MaxAttempts::Unlimited);
         for (route, request, digits) in
             [(Route::EvenLog, Subscribe::log(), "02468"), (Route::OddJobs, jobs, "13579")]
         {

@@ -6,12 +6,12 @@ use fastrand::Rng;
 use tokio::{runtime::Handle, sync::Notify, task::spawn_blocking};
 use topiclog::{Consumed, Delivery, Failure, Handed, Result, Subscription, blocking};
 use topiclog_tests_faults::{
-    Behaviour, Call, Event, Kind, LEASE, Mark, Outcome, Reader, Seen, Topic,
+    Behaviour, Call, Event, Kind, Mark, Outcome, Reader, Seen, Topic, lease,
 };
 
 use super::{
     Client, KILLED_BY_A_MESSAGE, Phase, WAIT,
-    handler::{Ending, TIMEOUT},
+    handler::{Ending, timeout},
     pause,
 };
 use crate::journal::now;
@@ -60,7 +60,7 @@ impl ConsumerRun {
             async move { run.handle(&batch, seen(&batch, Delivery::attempt)).await }
         });
         if self.reader == Reader::OrdersByKey {
-            consumer = consumer.timeout(TIMEOUT);
+            consumer = consumer.timeout(timeout());
         }
         consumer.concurrency(self.concurrency()).until(stop).await
     }
@@ -72,7 +72,7 @@ impl ConsumerRun {
         let consumer = subscription.consume_batch(size, move |batch| {
             runtime.block_on(run.handle(&batch, seen(&batch, blocking::Delivery::attempt)))
         });
-        let consumer = consumer.concurrency(self.concurrency()).timeout(TIMEOUT);
+        let consumer = consumer.concurrency(self.concurrency()).timeout(timeout());
         let shutdown = blocking::Shutdown::new();
         let signal = shutdown.clone();
         let mut thread = spawn_blocking(move || consumer.until(&signal));
@@ -151,7 +151,7 @@ impl Client {
         self.receive(claim, reader, messages.clone());
         if overruns {
             let _place = self.places[reader as usize].occupy();
-            tokio::time::sleep(LEASE * 3 / 2).await;
+            tokio::time::sleep(lease() * 3 / 2).await;
         }
         let is_healthy = |message: &Seen| message.behaviour(reader) == Behaviour::Succeeds;
         for part in messages.chunk_by(|a, b| is_healthy(a) && is_healthy(b)) {
