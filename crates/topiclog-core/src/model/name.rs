@@ -27,15 +27,16 @@ pub(crate) fn check_name(field: &str, name: &str) -> Result<()> {
 }
 
 fn check_topic_name(field: &str, name: &str) -> Result<()> {
-    let base = name.strip_suffix(DLQ).unwrap_or(name);
-    if base.ends_with(DLQ) {
+    let base = name.trim_end_matches(DLQ);
+    check_name(field, base)?;
+    if name.len() > base.len() + DLQ.len() {
         return Err(Error::invalid(format!(
             "{field} {} ends in .dlq twice, and a dead-letter topic has none of its own; use {}",
             quoted(name),
-            quoted(base)
+            quoted(&format!("{base}{DLQ}"))
         )));
     }
-    check_name(field, base)
+    Ok(())
 }
 
 macro_rules! name {
@@ -163,5 +164,12 @@ mod tests {
         for bad in ["", ".dlq", "a.dlq.dlq", "a\nb", "a\u{85}", &format!("{longest}x")] {
             assert!(bad.parse::<TopicName>().is_err(), "{bad:?}");
         }
+    }
+
+    #[test]
+    fn a_refusal_suggests_only_a_name_that_is_valid() {
+        let refusal = |name: &str| name.parse::<TopicName>().unwrap_err().to_string();
+        assert!(refusal("a.dlq.dlq.dlq").ends_with(r#"use "a.dlq""#));
+        assert!(refusal("a\n.dlq.dlq").ends_with("holds a control character; remove it"));
     }
 }
