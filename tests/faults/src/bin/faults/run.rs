@@ -266,8 +266,8 @@ async fn look(own: &Client) -> Result<(Vec<u64>, u64), String> {
         lost += stats.subscription("CappedCursor").map_or(0, |sub| sub.expired);
     }
     let (letters, pending) = (own.broker.dead_letters(), Filter::new().status(Status::Pending));
-    match retry(|| letters.count(&pending)).await {
-        0 => Ok((heads, lost)),
-        _ => Err(format!("{:?}", retry(|| own.broker.diagnose()).await)),
+    match retry(|| letters.list(&pending)).await.first() {
+        None => Ok((heads, lost)),
+        Some(letter) => Err(format!("{letter:?}")),
     }
 }

@@ -61,7 +61,8 @@ impl Client {
     /// Sweeps, replays and looks at cursors. The background sweep runs too, but a killed client
     /// keeps its lease for long.
     pub(super) async fn maintain(self: Arc<Self>, mut random: Rng) {
-        let (letters, all) = (self.broker.dead_letters(), Filter::new().topic("Orders"));
+        // A job of any topic becomes a dead letter if kills strike six of its deliveries in a row.
+        let (letters, all) = (self.broker.dead_letters(), Filter::new());
         loop {
             let reader = Reader::ALL[random.usize(..Reader::ALL.len())];
             let call = self.journal.ask();
