@@ -14,6 +14,7 @@ use crate::{block_on, eventually, retry, soon};
 
 /// The name of the test that calls [`child_entry`].
 const ENTRY_TEST: &str = "a_child_process_plays_its_role";
+const EMULATOR: &str = "TOPICLOG_TEST_EMULATOR";
 const ROLE: &str = "TOPICLOG_TEST_ROLE";
 /// The prefix that distinguishes a child's own lines from those of the test harness.
 const MARK: &str = "[child] ";
@@ -57,12 +58,17 @@ pub fn child_entry(play: impl AsyncFnOnce(Role)) {
 /// architecture, so `TOPICLOG_TEST_EMULATOR` may name an emulator to run it.
 pub fn this_program() -> Command {
     let program = env::current_exe().unwrap();
-    let Some(emulator) = env::var_os("TOPICLOG_TEST_EMULATOR") else {
+    let Some(emulator) = env::var_os(EMULATOR) else {
         return Command::new(program);
     };
     let mut command = Command::new(emulator);
     command.arg(program);
     command
+}
+
+/// Whether the tests run under an emulator, where a new process's first calls are many times slower.
+pub fn is_emulated() -> bool {
+    env::var_os(EMULATOR).is_some()
 }
 
 /// Whether this process was started as a [`Child`].

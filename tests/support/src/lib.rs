@@ -22,7 +22,7 @@ mod server;
 mod wait;
 
 pub use crate::{
-    child::{Child, Role, child_entry, is_child, say, this_program},
+    child::{Child, Role, child_entry, is_child, is_emulated, say, this_program},
     process::{Folder, ServerProcess, accepts, find_program, free_port},
     proxy::Proxy,
     server::{Server, play},

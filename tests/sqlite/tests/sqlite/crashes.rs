@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, os::unix::process::ExitStatusExt, time::Duratio
 
 use tokio::time::sleep;
 use topiclog::{Backoff, Broker, Delivery, ErrorKind, Filter, Mode, Subscribe};
-use topiclog_test_support::{Child, Role, say};
+use topiclog_test_support::{Child, Role, is_emulated, say};
 
 use crate::support::{File, MODES, assert_refused, fetch, handlers, lag, orders, quiet};
 
@@ -75,7 +75,10 @@ pub async fn abort_on_poison(role: &Role) {
 async fn only_the_poison_is_dead_lettered(mode: Mode, handler: &str) {
     let file = File::new();
     let broker = file.open().await;
-    let (topic, worker) = orders(&broker, impatient(mode).max_attempts(3), &[]).await;
+    // A call that takes a third of the lease counts as a stall of the store, which refunds a crash.
+    let lease = if is_emulated() { 20 * LEASE } else { LEASE };
+    let request = impatient(mode).lease(lease).max_attempts(3);
+    let (topic, worker) = orders(&broker, request, &[]).await;
     let mut unfinished: BTreeSet<_> = (0..100).map(|n| n.to_string()).collect();
     topic.publish_batch(unfinished.clone()).await.unwrap();
     let mut aborts = 0;
