@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{
     error::{Error, Result},
     limits::{COUNTED_MISSES, CRON_BYTES, check_size},
-    text::quoted,
+    text::{cut, printable, quoted},
     time::{Timestamp, millis},
 };
 
@@ -92,11 +92,13 @@ fn parse_cron(expression: &str) -> Result<Cron> {
     // With `NoWildcard`, "30 2,14 * * *" names fixed times too, and fires across a clock change.
     let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard);
     parser.sloppy_ranges(true).build().parse(expression).map_err(|error| {
+        // The parser's words can repeat the whole expression.
+        let why = error.to_string();
         Error::invalid(format!(
             "{} is not a cron expression ({}); give the minute, hour, day, month and weekday, \
              like \"30 2 * * *\"",
             quoted(expression),
-            crate::model::text::printable(error.to_string().trim_end_matches('.'))
+            cut(&printable(why.trim_end_matches('.')), 200)
         ))
     })
 }
@@ -203,4 +205,16 @@ pub struct Schedule {
     pub last_due_at: Option<Timestamp>,
     /// The ticket under which its message waits among the delayed messages.
     pub ticket: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_refusal_of_a_long_expression_is_short() {
+        let expression = format!("A{} * * * *", "\x11".repeat(CRON_BYTES - 10));
+        let refusal = parse_cron(&expression).unwrap_err().to_string();
+        assert!(refusal.contains("illegal character") && refusal.len() < 1000, "{refusal}");
+    }
 }
